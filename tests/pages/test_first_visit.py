@@ -169,4 +169,4 @@ def test_pages_that_the_first_run_cannot_fill_lead_somewhere(page, address):
     expect(page.get_by_role("table", name="Tasks by run")).not_to_contain_text("not run")
     visit(page, f"{address}/training?run=harvest")
     page.get_by_role("link", name="See it on grpo-training").click()
-    expect(page.locator(".tile", has_text="Mean reward")).to_contain_text("in steps 27 to 31")
+    expect(page.locator(".tile", has_text="Mean reward")).to_contain_text("in steps 25 to 31")

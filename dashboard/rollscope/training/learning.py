@@ -179,11 +179,15 @@ def stretches(rollouts: Rollouts) -> list[tuple[int, Flags]]:
     return [(int(part[-1]), (rollouts.steps >= part[0]) & (rollouts.steps <= part[-1])) for part in parts]
 
 
+def a_fifth_of(steps: int) -> int:
+    return -(-steps // 5)
+
+
 def _ends(rollouts: Rollouts) -> tuple[Flags, Flags] | None:
     """The first and the last fifth of the steps."""
     if len(numbers := np.unique(rollouts.steps)) < 2:
         return None
-    fifth = -(-len(numbers) // 5)
+    fifth = a_fifth_of(len(numbers))
     return rollouts.steps <= numbers[fifth - 1], rollouts.steps >= numbers[-fifth]
 
 

@@ -11,7 +11,7 @@ from rollscope.compare.pair_queries import RunPart
 from rollscope.model.selection import Selection
 from rollscope.store.engine import RunTables
 from rollscope.store.episodes import episode_numbers
-from rollscope.training.learning import Study, study
+from rollscope.training.learning import Study, a_fifth_of, study
 from rollscope.training.rewards import Overview, StepValue, overview
 from rollscope.ui.kit import blocks, context, figures, links
 from rollscope.ui.kit.context import cached
@@ -119,7 +119,7 @@ def _tiles(tables: RunTables, scope: Selection, curves: Overview, studied: Study
     reward, note = figures.decimal(curves.mean_reward), "no training steps are recorded"
     if curves.rewards:
         # One step's few tasks can hide the trend.
-        fifth = max(len(curves.rewards) // 5, 1)
+        fifth = a_fifth_of(len(curves.rewards))
         first, last = curves.rewards[:fifth], curves.rewards[-fifth:]
         reward = figures.decimal(fmean(point.value for point in last))
         note = f"{_during(last)}; {fmean(point.value for point in first):.3f} {_during(first)}"
