@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -27,11 +28,11 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def process_pool(workers: int, may_fork: bool = False) -> Iterator[Executor]:
+def process_pool(workers: int, may_fork: bool = False, idle: bool = False) -> Iterator[Executor]:
     """Work that is unfinished when the block ends is killed. Functions may be a user's own, or lambdas.
 
     Not multiprocessing's pool: forking is unsafe in the threaded dashboard, and spawning runs a user's script again.
-    `may_fork` is for work that is submitted at once and opens no database.
+    `may_fork` is for work that is submitted at once and opens no database. `idle` workers give way to all others.
     """
     from multiprocessing import get_context
 
@@ -41,7 +42,7 @@ def process_pool(workers: int, may_fork: bool = False) -> Iterator[Executor]:
     # With one thread, native ones counted, forking is safe. It spares each worker a quarter of a second.
     if may_fork and len(list(Path("/proc/self/task").glob("*"))) == 1:
         start = {"context": get_context("fork")}
-    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),), **start)
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(), idle), **start)
     try:
         yield pool
     except BrokenExecutor as error:
@@ -60,11 +61,13 @@ def collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*_USUAL_THRESHOLDS)
 
 
-def _start_worker(parent: int) -> None:
+def _start_worker(parent: int, idle: bool) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
+    if idle and sys.platform != "win32":
+        os.nice(19)
     gc.set_threshold(_RARELY)
     threading.Thread(target=watch, daemon=True).start()

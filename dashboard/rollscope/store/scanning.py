@@ -4,9 +4,9 @@ import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
-from concurrent.futures import Future, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import closing, redirect_stdout
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ _LOOKS_A_LOAD = 3
 _MOST_PROCESSES = 8
 _under_way: dict[tuple[Path, int], threading.RLock] = defaultdict(threading.RLock)
 """By workspace and run, so that a second tab waits for the first one's results."""
+_needed: list[tuple[Path, int]] = []
+"""A workspace and run for each caller that waits for results."""
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 _Work = list[tuple[Scanner, frozenset[int]]]
@@ -67,8 +69,30 @@ def scan_own(
 def scan(tables: RunTables, scanners: Sequence[Scanner], progress: Callable[[float], object] | None = None) -> None:
     """`progress` is told the share that is done, and may raise to cancel."""
     if unfinished(tables, scanners):
-        with _under_way[tables.workspace.path, tables.run.id]:
-            _scan(tables, unfinished(tables, scanners), progress)
+        key = tables.workspace.path, tables.run.id
+        _needed.append(key)
+        try:
+            with _under_way[key]:
+                _scan(tables, unfinished(tables, scanners), progress)
+        finally:
+            _needed.remove(key)
+
+
+def scan_when_idle(tables: RunTables, stopped: Callable[[], bool]) -> bool:
+    """Runs the free scanners on cores that nothing else wants, and says whether they finished.
+
+    A caller of `scan` takes over from where this has got to.
+    """
+    key = tables.workspace.path, tables.run.id
+
+    def interrupted() -> bool:
+        return key in _needed or stopped()
+
+    if not interrupted():
+        with _under_way[key]:
+            left = unfinished(tables, free_scanners().values())
+            _scan(tables, left, None, read=partial(_scan_chunks_when_idle, interrupted))
+    return not unfinished(tables, free_scanners().values())
 
 
 def unfinished(tables: RunTables, scanners: Iterable[Scanner]) -> list[Scanner]:
@@ -92,6 +116,7 @@ def _scan(
     again: bool = False,
     retry: bool = False,
     least_chunks: int = 1,
+    read: Callable[[RunTables, list[_Work]], Generator[bytes, None, None]] | None = None,
 ) -> None:
     if not scanners:
         return
@@ -103,7 +128,7 @@ def _scan(
         jobs = [[(scanner, episodes & chunk) for scanner, episodes in work] for chunk in chunks]
         done = 0
         try:
-            with closing(_scan_chunks(tables, jobs)) as results:
+            with closing((read or _scan_chunks)(tables, jobs)) as results:
                 for lines in results:
                     draft.add(lines)
                     done += 1
@@ -117,13 +142,10 @@ def _scan(
 
 def _scan_chunks(tables: RunTables, jobs: list[_Work]) -> Generator[bytes, None, None]:
     """This process reads too, so it loses no time while the others start."""
-    looks = sum(len(episodes) for job in jobs for _, episodes in job)
-    loads = sum(max(len(episodes) for _, episodes in job) for job in jobs)
-    processes = min((looks + _LOOKS_A_LOAD * loads) // _LOOKS_PER_PROCESS, _MOST_PROCESSES)
-    if processes < 2 or usable_cores() < 2 or not _can_travel(jobs[0]):
+    workers = _workers_for(jobs)
+    if not workers or not _can_travel(jobs[0]):
         yield from (_scan_chunk(tables, job) for job in jobs)
         return
-    workers = min(processes, usable_cores()) - 1
     waiting, sent = deque(jobs), set[Future[bytes]]()
     with process_pool(workers) as pool:
         while waiting:
@@ -134,6 +156,28 @@ def _scan_chunks(tables: RunTables, jobs: list[_Work]) -> Generator[bytes, None,
             finished, sent = wait(sent, timeout=0)
             yield from (future.result() for future in finished)
         yield from (future.result() for future in as_completed(sent))
+
+
+def _scan_chunks_when_idle(
+    interrupted: Callable[[], bool], tables: RunTables, jobs: list[_Work]
+) -> Generator[bytes, None, None]:
+    """This process only waits, so it is free to draw pages."""
+    workers = max(_workers_for(jobs), 1)
+    waiting, sent = deque(jobs), set[Future[bytes]]()
+    with process_pool(workers, idle=True) as pool:
+        while (waiting or sent) and not interrupted():
+            while waiting and len(sent) < 2 * workers:
+                sent.add(pool.submit(_scan_chunk, tables, waiting.popleft()))
+            finished, sent = wait(sent, 0.05, FIRST_COMPLETED)
+            yield from (future.result() for future in finished)
+
+
+def _workers_for(jobs: list[_Work]) -> int:
+    """Beside this process."""
+    looks = sum(len(episodes) for job in jobs for _, episodes in job)
+    loads = sum(max(len(episodes) for _, episodes in job) for job in jobs)
+    processes = min((looks + _LOOKS_A_LOAD * loads) // _LOOKS_PER_PROCESS, _MOST_PROCESSES)
+    return min(processes, usable_cores()) - 1 if processes > 1 else 0
 
 
 def _can_travel(work: _Work) -> bool:

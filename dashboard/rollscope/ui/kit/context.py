@@ -21,11 +21,19 @@ from rollscope.ui.shell.gate import visitors_are_trusted
 
 if TYPE_CHECKING:
     from rollscope.compare.pair_queries import RunPart
+    from rollscope.scans.ahead import ScansAhead
 
 
 @cache
 def workspace() -> Workspace:
     return open_workspace()
+
+
+@cache
+def scans_ahead() -> "ScansAhead":
+    from rollscope.scans.ahead import ScansAhead
+
+    return ScansAhead(workspace())
 
 
 def all_runs() -> list[Run]:

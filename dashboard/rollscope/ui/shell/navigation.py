@@ -37,6 +37,8 @@ _TABS = {
 _OF_NO_ONE_RUN = ("compare", "simulate")
 _SHARED = ("run", *FILTERS, "episode", "node", "call", "message", "aim", "merged", "sample", "seed", "as_of")
 """What a tab takes along: the run, the filter, and the place among its conversations."""
+_NEWEST_SCANNED_AHEAD = 3
+"""Beside the run on the page. Compare opens on the newest."""
 _VISITOR = "You can browse and label. To import, simulate or change runs here, start Rollscope with --trust-visitors."
 
 
@@ -59,6 +61,7 @@ def _show_page(name: str) -> None:
             importlib.import_module(f"rollscope.ui.pages.{name}.page").show()
         else:
             draw(blocks.empty("No runs yet", *notices.importing("a results file")))
+        context.scans_ahead().add(filter(None, (context.chosen_run(runs), *runs[::-1][:_NEWEST_SCANNED_AHEAD])))
 
 
 def _bar(current: str, runs: list[Run]) -> Markup:

@@ -140,6 +140,8 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
     from rollscope.live.watching import stop_all
 
     await run_in_threadpool(stop_all)
+    with suppress(RollscopeError, OSError):
+        await run_in_threadpool(context.scans_ahead().stop)
 
 
 def base_path() -> str:
