@@ -42,7 +42,7 @@ class Highlight(Struct):
     @property
     def in_short(self) -> Sentence:
         doubt = "" if self.real else ", which could be noise"
-        return [*self.name, f": {show_side(self.before)} → {show_side(self.after)}{doubt}"]
+        return [*self.name, ": ", f"{show_side(self.before)} → {show_side(self.after)}{doubt}"]
 
 
 def what_changed(comparison: Comparison, position: int) -> list[Highlight]:

@@ -40,7 +40,7 @@ def outcome_cards(comparison: Comparison, addresses: Addresses | None, highlight
         lines.append([run_name(outcome.run.name, colours[position]), *_reward_cells(outcome), *errors])
     if len(lines) > 1:
         columns = [Column("Run"), Column("Reward", True), Column("Difference", True), Column("Verdict")]
-        columns += [Column(title, width="29%") for title in ERRORS.values()]
+        columns += map(Column, ERRORS.values())
         cards.insert(0, tag("div.glance", blocks.table(columns, lines, "At a glance"), tag("p.note", _GLANCE_NOTE)))
     return blocks.join(cards)
 
@@ -62,7 +62,8 @@ def _errors(errors: Sequence[Highlight], position: int, addresses: Addresses | N
         if addresses:
             section = "behaviours" if error.subject.reason else "tables"
             href = addresses.page(section=section) if cell.seeds else addresses.evidence(side, 0, error.subject)
-        items.append(tag("div", maybe_link(blocks.join(error.in_short), href)))
+        *name, shift = error.in_short
+        items.append(tag("div", maybe_link(blocks.join([*name, tag("span.shift", shift)]), href)))
     return blocks.join(items)
 
 
