@@ -20,7 +20,7 @@ MODELS = {"one-retrieval": ONE_RETRIEVAL, "no-rl": SEARCHING, "hops-grpo": SEARC
 @click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="A chat model's hub name or folder.")
 @click.option("--warm-up-tasks", default=120)
 @click.option("--grpo-rate", default=5e-5, help="Learning rate.")
-@click.option("--grpo-steps", default=24)
+@click.option("--grpo-steps", default=48)
 @click.option("--split", default="test", help="Choose settings on val.")
 @click.option("--port", default=8765, help="Where the model is served, on loopback.")
 def main(
