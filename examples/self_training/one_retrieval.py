@@ -12,11 +12,13 @@ class OneRetrieval(hops["MultiHop"]):
     tools = hops["MultiHop"].tools[1:]
 
     def tasks(self, split):
+        """The goals stay as they are, since Compare knows a task by them."""
         return [
             structs.replace(
-                task,
-                instruction=f"{hops['search']({'query': task.instruction}, {})}\n\n{task.instruction}",
-                goals=task.goals[-1:],
+                task, instruction=f"{hops['search']({'query': task.instruction}, {})}\n\n{task.instruction}"
             )
             for task in super().tasks(split)
         ]
+
+    def agent_for(self, task, agent):
+        return super().agent_for(structs.replace(task, goals=task.goals[-1:]), agent)
