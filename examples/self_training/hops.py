@@ -18,9 +18,9 @@ MODELS = {"one-retrieval": ONE_RETRIEVAL, "no-rl": SEARCHING, "hops-grpo": SEARC
 @click.argument("stages", nargs=-1, type=click.Choice(STAGES))
 @click.option("--folder", default="self-training/hops", type=click.Path(path_type=Path), help="For runs and models.")
 @click.option("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="A chat model's hub name or folder.")
-@click.option("--warm-up-tasks", default=120)
-@click.option("--grpo-rate", default=5e-5, help="Learning rate.")
-@click.option("--grpo-steps", default=48)
+@click.option("--warm-up-tasks", default=300)
+@click.option("--grpo-rate", default=1.5e-5, help="Learning rate.")
+@click.option("--grpo-steps", default=40)
 @click.option("--split", default="test", help="Choose settings on val.")
 @click.option("--port", default=8765, help="Where the model is served, on loopback.")
 def main(
