@@ -9,6 +9,7 @@ from rollscope.scans import ahead
 from rollscope.scans.tallies import scanner_tallies
 from rollscope.store import scanning, scans
 from rollscope.store.workspace import Workspace
+from rollscope.users.quality import user_scanners
 from support.dashboard import running_dashboard
 from support.imported import imported
 from support.results import agent, user, write_lines
@@ -41,7 +42,7 @@ def tables(workspace, tmp_path, monkeypatch):
 def test_a_stopped_idle_scan_is_carried_on_and_gives_the_same(tables, tmp_path, monkeypatch):
     chunks, add = [], scans.ScanDraft.add
     monkeypatch.setattr(scans.ScanDraft, "add", lambda draft, lines: (chunks.append(lines), add(draft, lines)))
-    assert not scanning.scan_when_idle(tables, stopped=lambda: bool(chunks))
+    assert not scanning.scan_when_idle(tables, left(tables), stopped=lambda: bool(chunks))
     assert 0 < len(chunks) < 20
     scanning.scan_missing(tables)
     assert len(chunks) == 20
@@ -60,7 +61,7 @@ def test_a_caller_takes_over_with_its_own_progress(tables):
             caller.start()
         return False
 
-    scanning.scan_when_idle(tables, stopped)
+    scanning.scan_when_idle(tables, left(tables), stopped)
     caller.join()
     assert shares[-1] == 1
     assert not left(tables)
@@ -79,4 +80,4 @@ def test_the_dashboard_scans_a_run_before_a_page_needs_it(page, workspace, tmp_p
     with running_dashboard(workspace.path) as address:
         page.goto(address)
         expect(page.get_by_role("heading", name="Why it fails")).to_be_visible()
-        wait_until(lambda: not left(tables))
+        wait_until(lambda: not left(tables) and not scanning.unfinished(tables, user_scanners()))

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from rollscope.model.run import Run
+from rollscope.scanners.model.prompts import SPEECH
+from rollscope.scanners.registry import free_scanners
 from rollscope.store.engine import RunTables
 from rollscope.store.runs import list_runs
 from rollscope.store.scanning import scan_when_idle
@@ -37,8 +39,10 @@ class ScansAhead:
         self._thread.shutdown(cancel_futures=True)
 
     def _scan(self, run_id: int) -> None:
+        # Users needs that last one too, and would read the whole run again for it.
+        scanners = [*free_scanners().values(), SPEECH]
         # The pause lets the page that asked finish first.
         while not self._stopped.wait(_PAUSE_SECONDS):
             run = next((run for run in list_runs(self._workspace) if run.id == run_id), None)
-            if run is None or scan_when_idle(RunTables(self._workspace, run), self._stopped.is_set):
+            if run is None or scan_when_idle(RunTables(self._workspace, run), scanners, self._stopped.is_set):
                 return

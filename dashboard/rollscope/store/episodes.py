@@ -43,6 +43,12 @@ class StoredRecord(NamedTuple):
     source_key: str
 
 
+class Attempt(NamedTuple):
+    episode: int
+    task: str
+    success: bool | None
+
+
 def episode_numbers(tables: RunTables, selection: Selection = EVERYTHING) -> list[int]:
     where, parameters = condition(selection)
     [(numbers,)] = tables.query(f"SELECT list(episode ORDER BY episode) FROM {{episodes}} WHERE {where}", parameters)
@@ -52,6 +58,13 @@ def episode_numbers(tables: RunTables, selection: Selection = EVERYTHING) -> lis
 def episode_rows(tables: RunTables, selection: Selection = EVERYTHING) -> list[EpisodeRow]:
     where, parameters = condition(selection)
     return tables.structs(EpisodeRow, f"SELECT * FROM {{episodes}} WHERE {where} ORDER BY episode", parameters)
+
+
+def attempts(tables: RunTables, selection: Selection = EVERYTHING) -> list[Attempt]:
+    """Many times quicker than whole rows."""
+    where, parameters = condition(selection)
+    sql = f"SELECT episode, task, success FROM {{episodes}} WHERE {where} ORDER BY episode"
+    return tables.structs(Attempt, sql, parameters)
 
 
 def episode_digests(tables: RunTables) -> list[str]:

@@ -78,8 +78,8 @@ def scan(tables: RunTables, scanners: Sequence[Scanner], progress: Callable[[flo
             _needed.remove(key)
 
 
-def scan_when_idle(tables: RunTables, stopped: Callable[[], bool]) -> bool:
-    """Runs the free scanners on cores that nothing else wants, and says whether they finished.
+def scan_when_idle(tables: RunTables, scanners: Sequence[Scanner], stopped: Callable[[], bool]) -> bool:
+    """Runs the scanners on cores that nothing else wants, and says whether they finished.
 
     A caller of `scan` takes over from where this has got to.
     """
@@ -90,9 +90,8 @@ def scan_when_idle(tables: RunTables, stopped: Callable[[], bool]) -> bool:
 
     if not interrupted():
         with _under_way[key]:
-            left = unfinished(tables, free_scanners().values())
-            _scan(tables, left, None, read=partial(_scan_chunks_when_idle, interrupted))
-    return not unfinished(tables, free_scanners().values())
+            _scan(tables, unfinished(tables, scanners), None, read=partial(_scan_chunks_when_idle, interrupted))
+    return not unfinished(tables, scanners)
 
 
 def unfinished(tables: RunTables, scanners: Iterable[Scanner]) -> list[Scanner]:
