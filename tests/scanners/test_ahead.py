@@ -75,6 +75,17 @@ def test_the_rest_is_scanned_after_a_caller_took_one_scanner(workspace, tables):
     background.stop()
 
 
+def test_a_very_large_run_is_left_until_it_is_asked_for(workspace, tables, tmp_path, monkeypatch):
+    monkeypatch.setattr(ahead, "_MOST", 39)
+    (folder := tmp_path / "small").mkdir()
+    small = run_of(workspace, folder, 4)
+    background = ahead.ScansAhead(workspace)
+    background.add([tables.run, small.run])
+    wait_until(lambda: not left(small))
+    background.stop()
+    assert left(tables)
+
+
 def test_the_dashboard_scans_a_run_before_a_page_needs_it(page, workspace, tmp_path):
     tables = run_of(workspace, tmp_path, 1000)
     with running_dashboard(workspace.path) as address:

@@ -12,8 +12,8 @@ from rollscope.store.runs import list_runs
 from rollscope.store.scanning import scan_when_idle
 from rollscope.store.workspace import Workspace
 
-_FEWEST = 1000
-"""A smaller run is scanned in less time than a process takes to start."""
+_FEWEST, _MOST = 1000, 200_000
+"""A smaller run is scanned in less time than a process takes to start. A larger one is too much work to do unasked."""
 _PAUSE_SECONDS = 0.5
 
 
@@ -28,7 +28,7 @@ class ScansAhead:
 
     def add(self, runs: Iterable[Run]) -> None:
         for run in runs:
-            if run.details.episodes >= _FEWEST and run.id not in self._asked and not self._stopped.is_set():
+            if _FEWEST <= run.details.episodes <= _MOST and run.id not in self._asked and not self._stopped.is_set():
                 self._asked.add(run.id)
                 # An error stays in the future. The page that needs this scan meets it too, and explains it.
                 self._thread.submit(self._scan, run.id)

@@ -120,11 +120,11 @@ def _scan(
     if not scanners:
         return
     with scans.scan_draft(tables) as draft:
-        work = [(scanner, frozenset(draft.reuse(scanner, numbers, again, retry))) for scanner in scanners]
-        left = sorted(frozenset().union(*(episodes for _, episodes in work)))
+        work = _sharing_sets((scanner, frozenset(draft.reuse(scanner, numbers, again, retry))) for scanner in scanners)
+        left = sorted(frozenset().union(*{episodes for _, episodes in work}))
         size = max(1, min(_CHUNK, len(left) // least_chunks))
         chunks = [frozenset(left[start : start + size]) for start in range(0, len(left), size)]
-        jobs = [[(scanner, episodes & chunk) for scanner, episodes in work] for chunk in chunks]
+        jobs = [_sharing_sets((scanner, episodes & chunk) for scanner, episodes in work) for chunk in chunks]
         done = 0
         try:
             with closing((read or _scan_chunks)(tables, jobs)) as results:
@@ -137,6 +137,12 @@ def _scan(
             # A scan that is stopped keeps what it has read.
             if done or not jobs:
                 draft.publish(scanners, whole=numbers is None and done == len(jobs))
+
+
+def _sharing_sets(work: Iterable[tuple[Scanner, frozenset[int]]]) -> _Work:
+    """Most scanners have the same episodes left, and a set of a large run's takes megabytes."""
+    sets: dict[frozenset[int], frozenset[int]] = {}
+    return [(scanner, sets.setdefault(episodes, episodes)) for scanner, episodes in work]
 
 
 def _scan_chunks(tables: RunTables, jobs: list[_Work]) -> Generator[bytes, None, None]:
