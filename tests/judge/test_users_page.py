@@ -129,6 +129,7 @@ def test_a_question_is_tried_then_asked_then_held_against_a_person(page, address
         task = dialog.get_by_text(re.compile(r"Task \d, trial")).inner_text()
         dialog.get_by_role("button", name="Yes" if task[5] in "0345" else "No", exact=True).click()
         expect(dialog.get_by_text(task)).to_have_count(0)
-    page.keyboard.press("Escape")
+    expect(dialog).to_contain_text("Nothing left to answer")
+    dialog.get_by_role("button", name="Close").click()
     expect(page.get_by_text("2 of 3 flags are right")).to_be_visible()
     expect(page.get_by_text("2 of 4 found")).to_be_visible()
