@@ -97,7 +97,7 @@ def test_a_person_scores_and_sees_the_agreement(page, address):
         dialog.get_by_role("button", name="Save and next").click()
         expect(dialog.get_by_text(task)).to_have_count(0)
     expect(dialog).to_contain_text("Nothing left to score")
-    page.keyboard.press("Escape")
+    dialog.get_by_role("button", name="Close").click()
     cells = page.get_by_role("table", name="Agreement").get_by_role("cell")
     expect(cells).to_contain_text(["Conciseness", "3", "1", "66.7%"])
 

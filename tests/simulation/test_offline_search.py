@@ -7,6 +7,7 @@ from statistics import mean
 
 import pytest
 
+import rollscope
 from rollscope.benchmarks.registry import match_goals
 from rollscope.diagnosis.attempts import attempts_on_every_branch
 from rollscope.diagnosis.diagnose import diagnose
@@ -147,6 +148,14 @@ def test_the_multi_hop_questions_are_answerable_and_held_out():
         path = [name for goal in task.goals for name in goal.arguments.values()]
         assert [name for name in path if name in task.instruction] == path[:1]
         assert all(after in world["PAGES"][name] for name, after in pairwise(path))
+
+
+def test_the_one_retrieval_baseline_pairs_with_searching(tmp_path):
+    scope = rollscope.open(tmp_path)
+    files = {"retrieval": Path(EXAMPLE).parent / "self_training" / "one_retrieval.py", "searching": EXAMPLE}
+    for name, file in files.items():
+        scope.simulate(name, environment=str(file), limit=8, beam=1)
+    assert set(scope.compare(*files)["tasks"].dropna()) == {8}
 
 
 def test_an_environment_of_ones_own_runs_and_is_diagnosed():
