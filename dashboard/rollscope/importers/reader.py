@@ -16,10 +16,8 @@ from rollscope.model.errors import RollscopeError
 from rollscope.model.nouns import counted
 from rollscope.model.run import Problem
 
-DATA_SUFFIXES = (
-    *(".json", ".jsonl", ".ndjson", ".eval", ".parquet", ".csv", ".tsv"),
-    *(".gz", ".zip", ".zst", ".zstd", ".xz", ".bz2"),
-)
+COMPRESSED_SUFFIXES = (".parquet", ".gz", ".zip", ".zst", ".zstd", ".xz", ".bz2")
+DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".csv", ".tsv", *COMPRESSED_SUFFIXES)
 
 
 class Reader:

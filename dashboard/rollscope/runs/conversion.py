@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from rollscope.benchmarks.goal_files import GoalBook
 from rollscope.importers.json_stream import Record, decode
-from rollscope.importers.reader import Reader
+from rollscope.importers.reader import COMPRESSED_SUFFIXES, Reader
 from rollscope.model.episode import FULL_REWARD
 from rollscope.model.run import Problem, RunDetails
 from rollscope.runs.rows import source_key
@@ -28,6 +28,8 @@ Progress = Callable[[float], object]
 """Told the share that is done. It may raise to cancel."""
 
 _BYTES_PER_PROCESS = 16 * 2**20
+_TIMES_SMALLER = 8
+"""About what compression makes of conversations."""
 _MOST_PROCESSES = 4
 """Each scans everything, so more would gain little and cost memory."""
 _BATCH_CHARACTERS = 2**19
@@ -65,7 +67,8 @@ class Conversion:
 
     def run(self, size: int, progress: Progress | None) -> Converted:
         """`size` is how many bytes there are to read."""
-        processes = min(size // _BYTES_PER_PROCESS, _MOST_PROCESSES)
+        unpacked = size * _TIMES_SMALLER if self.reader.path.suffix.lower() in COMPRESSED_SUFFIXES else size
+        processes = min(unpacked // _BYTES_PER_PROCESS, _MOST_PROCESSES)
         if processes > 1:
             processes = min(processes, usable_cores())
 
