@@ -36,6 +36,8 @@ def test_it_opens_on_base_and_sft_and_a_cell_opens_its_conversations(page, addre
     expect(page.locator(".outcome ol > li").first).to_contain_text(
         "cancel_order has the wrong reason: fell from 12 to 1"
     )
+    # The page is drawn again after its first scan, which voids a download that is just starting.
+    page.wait_for_selector("[data-test-script-state=notRunning]")
     for button, text in (("LaTeX", r"\begin{tabular}"), ("HTML report", "What changed")):
         with page.expect_download() as download:
             page.get_by_role("button", name=button).first.click()
