@@ -29,14 +29,14 @@ from rollscope.retry.sampling import MOST_REPLIES, ORIGINAL, TurnSampler
 from rollscope.retry.scanner_judges import JudgingQuestion, JudgingScanner, find_scanner
 from rollscope.store import jobs, retries
 from rollscope.store.engine import RunTables
-from rollscope.store.episodes import Attempt, attempts, episode_numbers, inferences, load_episodes
+from rollscope.store.episodes import BriefRow, brief_rows, episode_numbers, inferences, load_episodes
 from rollscope.store.run_labels import run_labels
 
 KIND = "retry"
 MOST_SAMPLES = 32
 _CHARACTERS_A_TOKEN = 4
 _READ_FOR_TOOLS = 500
-_LOADED_AT_ONCE = 200
+_LOADED_AT_ONCE = 100
 _PASSES_TRIED = 10
 """For each one that is wanted, since some have no turn to judge."""
 
@@ -130,13 +130,13 @@ def plan_retry(
 ) -> tuple[RetryPlan, RetryEstimate]:
     """Nothing is sent or stored. `tools` are definitions for the episodes that have none."""
     planner = _Planner(tables, settings, list(tools))
-    rows = attempts(tables, settings.where)
+    rows = brief_rows(tables, settings.where)
     failed = [row for row in rows if settings.scanner or not row.success]
     failures = list(islice(planner.turns(failed, passing=False), settings.limit))
     if not failures:
         raise RollscopeError(planner.why_nothing(len(rows)))
     # A change can break any task, so the filter does not narrow these.
-    others = attempts(tables, Selection(step=settings.where.step))
+    others = brief_rows(tables, Selection(step=settings.where.step))
     passed = [row for row in others if row.success or (settings.scanner and row.success is None)]
     passed = _spread(passed, settings.seed)[: _PASSES_TRIED * settings.passing]
     passing = list(islice(planner.turns(passed, passing=True), settings.passing))
@@ -189,7 +189,7 @@ def _mixed(*kinds: list[PlannedTurn]) -> list[PlannedTurn]:
     return [turn for _, turn in sorted(placed, key=itemgetter(0))]
 
 
-def _spread(rows: Sequence[Attempt], seed: int) -> list[Attempt]:
+def _spread(rows: Sequence[BriefRow], seed: int) -> list[BriefRow]:
     """Shuffled by the seed, with one trial of every task before a second of any."""
     seen: Counter[str] = Counter()
     order = {}
@@ -216,14 +216,11 @@ class _Planner:
         self.characters = 0
         self.original_prompt = ""
 
-    def turns(self, rows: Sequence[Attempt], passing: bool) -> Iterator[PlannedTurn]:
+    def turns(self, rows: Sequence[BriefRow], passing: bool) -> Iterator[PlannedTurn]:
         if self._settings.limit and not passing:
             rows = _spread(rows, self._settings.seed)
-        # A fifth more than are wanted, as some are set aside. Each that is loaded may lie in a row group of its own.
-        wanted = self._settings.passing if passing else self._settings.limit or _LOADED_AT_ONCE
-        size = min(wanted * 6 // 5 + 1, _LOADED_AT_ONCE)
-        for start in range(0, len(rows), size):
-            numbers = [row.episode for row in rows[start : start + size]]
+        for start in range(0, len(rows), _LOADED_AT_ONCE):
+            numbers = [row.episode for row in rows[start : start + _LOADED_AT_ONCE]]
             loaded = {each.number: each.episode for each in load_episodes(self._tables, numbers, sources=False)}
             inferred = inferences(self._tables, numbers)
             for number in numbers:

@@ -43,7 +43,7 @@ class StoredRecord(NamedTuple):
     source_key: str
 
 
-class Attempt(NamedTuple):
+class BriefRow(NamedTuple):
     episode: int
     task: str
     success: bool | None
@@ -60,11 +60,11 @@ def episode_rows(tables: RunTables, selection: Selection = EVERYTHING) -> list[E
     return tables.structs(EpisodeRow, f"SELECT * FROM {{episodes}} WHERE {where} ORDER BY episode", parameters)
 
 
-def attempts(tables: RunTables, selection: Selection = EVERYTHING) -> list[Attempt]:
+def brief_rows(tables: RunTables, selection: Selection = EVERYTHING) -> list[BriefRow]:
     """Many times quicker than whole rows."""
     where, parameters = condition(selection)
     sql = f"SELECT episode, task, success FROM {{episodes}} WHERE {where} ORDER BY episode"
-    return tables.structs(Attempt, sql, parameters)
+    return tables.structs(BriefRow, sql, parameters)
 
 
 def episode_digests(tables: RunTables) -> list[str]:
